@@ -123,14 +123,14 @@ func (l *Limiter) steer() {
 	m, c := &l.meter, &l.control
 	switch stalled := l.stalled(); {
 	case m.due(c) || stalled && m.calls() >= minRound:
-		m.waiting, m.stalled = float64(l.queue.len), stalled
+		m.waiting, m.stalled, m.lately = float64(l.queue.len), stalled, m.recent
 		next, why := c.next(&m.round)
 		if next.alarm.recovering && (why == Deadlines || why == Failures) {
 			m.since = m.now // only new calls can show that the collapse has passed
 		}
 		l.apply(next, why)
 		m.reset()
-	case c.limit > c.proven && m.pace(c) > 3:
+	case c.limit > c.proven && m.pace(c) > 2.6:
 		l.apply(c.reverted())
 	}
 	if l.stalled() {

@@ -4,9 +4,9 @@ import "math"
 
 // How a service is expected to change in a round.
 const (
-	resizeChance = 0.018 // its capacity moves
+	resizeChance = 0.025 // its capacity moves
 	retimeChance = 0.004 // its calls take another time
-	drift        = 0.005 // its cost wanders by this much
+	drift        = 0.007 // its cost wanders by this much
 
 	kneeKept  = 0.8 // how much likelier a moving knee is to stop at each place than at the next
 	shapeKept = 0.8 // the chance that a change keeps the shape
@@ -25,14 +25,6 @@ type guess struct {
 type sample struct {
 	level, cost float64
 	variance    float64 // of cost
-	ruined      bool    // most calls missed their deadline, which speaks for a knee below level
-}
-
-func (o sample) allows(knee int) float64 {
-	if o.ruined && float64(knee)*spacing > o.level-0.2 {
-		return 0.06
-	}
-	return 1
 }
 
 // A change is what may have happened to the service since the last sample.
@@ -40,6 +32,7 @@ type change struct {
 	rounds         float64
 	resize, retime float64         // probabilities
 	knees          *[knees]float64 // where the knee may be after a retime; nil if it stays
+	former         float64         // a knee that it may go back to; 0 if there is none
 }
 
 // kneesAround is a wide guess at a knee that has not been seen: somewhere near the given level.
@@ -57,7 +50,7 @@ func newBelief(o sample, byKnee *[knees]float64) *belief {
 	b, at := new(belief), positionOf(o.level)
 	for s := range b {
 		for k := range b[s] {
-			b[s][k] = guess{shapes[s].prior * byKnee[k] * o.allows(k), o.cost - at.slowdown(s, k), o.variance}
+			b[s][k] = guess{shapes[s].prior * byKnee[k], o.cost - at.slowdown(s, k), o.variance}
 		}
 	}
 	return b.normalized()
@@ -78,6 +71,11 @@ func (b *belief) after(o sample, c change) *belief {
 	if c.knees != nil {
 		kept = c.knees
 	}
+	if c.former > 0 { // capacity that was lost often comes back
+		for i := range 3 {
+			moved[min(max(int(c.former/spacing-0.5), 0)+i, knees-1)] += 1.0 / 3
+		}
+	}
 
 	next, at := new(belief), positionOf(o.level)
 	for s := range b {
@@ -90,7 +88,6 @@ func (b *belief) after(o sample, c change) *belief {
 			ways.add(guess{c.resize * share * moved[k], all.idle, all.variance}.given(idle, o.variance))
 			ways.add(guess{c.retime * share * kept[k], idle, o.variance})
 			next[s][k] = ways.guess()
-			next[s][k].weight *= o.allows(k)
 		}
 	}
 	return next.normalized()

@@ -11,7 +11,7 @@ const (
 	// A slowdown past what is bearable, or near the deadline, has a far higher price.
 	bearableWithDeadline = 1.75 // about six times the cost of a lone call
 	bearableWithout      = 0.9  // about two and a half times
-	unbearablePrice      = 0.8
+	unbearablePrice      = 0.72
 
 	unlikely = 0.0003 // guesses below this weight have no say
 )
@@ -20,6 +20,8 @@ const (
 type terms struct {
 	price, bearable float64
 	deadline        float64 // as a cost; +Inf if there is none
+	latePrice       float64 // of a slowdown just past the deadline, on top of the others
+	overloaded      bool
 
 	lowest, highest int
 	around          float64 // the level of the latest samples
@@ -29,15 +31,17 @@ type terms struct {
 
 // A voice is a guess that has a say.
 type voice struct {
-	shape, knee      int
-	weight, bearable float64
-	now              float64 // its worth of the level that was sampled
+	shape, knee    int
+	weight         float64
+	bearable, late float64 // the slowdowns at which the higher prices begin
+	now            float64 // its worth of the level that was sampled
 }
 
 // worth is the goodput at a level if v is right, less the price of the slowdown, up to a constant.
 func (t *terms) worth(v *voice, level float64, at position) float64 {
 	slowdown := at.slowdown(v.shape, v.knee)
-	return level - slowdown*(1+t.price) - unbearablePrice*max(slowdown-v.bearable, 0)
+	return level - slowdown*(1+t.price) - unbearablePrice*max(slowdown-v.bearable, 0) -
+		t.latePrice*min(max(slowdown-v.late, 0), 0.5)
 }
 
 // choose returns the limit with the highest expected worth, and the one to try. They differ when a
@@ -66,7 +70,7 @@ func (b *belief) choose(t *terms) (best, try int) {
 	}
 
 	top = math.Inf(-1)
-	least, most := min(float64(best)/t.down, float64(best-1)), max(float64(best)*t.up, float64(best+1))
+	least, most := min(float64(best)/t.down, float64(best-1)), float64(best)*t.up+1
 	for _, o := range options {
 		if worth := o.mean + t.horizon*o.hope; worth > top && least <= float64(o.limit) && float64(o.limit) <= most {
 			top, try = worth, o.limit
@@ -81,11 +85,18 @@ func (b *belief) voices(t *terms, voices []voice) []voice {
 		// What a batch must pay to be full is mostly forgiven.
 		bearable := t.bearable + 0.7*slowdowns[s][knees]
 		for k, g := range b[s] {
-			if g.weight > unlikely {
-				v := voice{shape: s, knee: k, weight: g.weight, bearable: min(bearable, t.deadline-g.idle)}
-				v.now = t.worth(&v, t.around, at)
-				voices = append(voices, v)
+			if g.weight <= unlikely {
+				continue
 			}
+			late := t.deadline - g.idle
+			v := voice{shape: s, knee: k, weight: g.weight, bearable: min(bearable, late), late: late}
+			// Few callers set a deadline that even a lone call barely meets. This doubt is kept out of
+			// the belief, where it would add up round by round until no evidence could answer it.
+			if t.overloaded && late < 1 {
+				v.weight *= math.Exp(-2.5 * min(1-late, 1.2))
+			}
+			v.now = t.worth(&v, t.around, at)
+			voices = append(voices, v)
 		}
 	}
 	return voices

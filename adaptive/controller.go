@@ -24,13 +24,12 @@ type controller struct {
 
 	belief *belief // nil until the limit has first been full
 	usual  float64 // the time for each success that it expects, in nanoseconds
-	around float64 // the level of the latest samples
-	home   float64 // the level since the last probe upward
-	stayed float64 // samples since then
 	unseen float64 // rounds since the last sample
 	calm   int     // rounds in a row in which the limit was not full
+	gusty  int     // rounds for which the overload is taken to come in bursts
 
 	gauge    gauge
+	trail    trail
 	overload overload
 	wall     wall
 	alarm    alarm
@@ -47,7 +46,7 @@ func newController(lowest, highest int) controller {
 func (c controller) next(r *round) (controller, Reason) {
 	c.gauge.note(r)
 	c.alarm.note(r, c.limit)
-	c.unseen, c.wall.age = c.unseen+1, c.wall.age+1
+	c.unseen, c.wall.age, c.gusty = c.unseen+1, c.wall.age+1, max(c.gusty-1, 0)
 	why := Start
 	switch crowd, fails := c.gauge.recent.failsInCrowd(); {
 	case fails && crowd <= c.limit:
@@ -92,6 +91,9 @@ func (c *controller) set(limit int) {
 func (c *controller) idle(r *round) {
 	c.proven = c.limit
 	c.overload.count(r)
+	if c.overload.proven && r.level() < 0.7*float64(c.limit) {
+		c.gusty = 20
+	}
 	if c.calm++; c.calm >= calmRounds {
 		c.overload, c.reach = overload{}, 3*c.limit+8
 	}
@@ -102,7 +104,7 @@ func (c *controller) search(r *round) Reason {
 	before, probing := c.limit, c.limit != c.best
 	o := c.learn(r)
 	// A rate that the callers surely ask for, and the odds of serving it.
-	asked := c.gauge.demand() + c.gauge.soundShare()
+	asked := c.gauge.demand() + c.gauge.yield()
 	chance, idle := c.belief.canServe(asked - 1.5/math.Sqrt(c.gauge.offered+1))
 
 	seen := min(max(r.level(), math.Exp(o.level)), float64(c.limit))
@@ -114,10 +116,10 @@ func (c *controller) search(r *round) Reason {
 
 	climbing := c.best == t.highest && t.highest < c.highest && float64(t.highest) > 1.2*seen
 	c.overload.weigh(r, c.limit, chance, climbing)
-	c.overload.proven = c.overload.proven || o.ruined || before == c.highest && c.best == c.highest
+	c.overload.proven = c.overload.proven || r.mostlyMissed() || before == c.highest && c.best == c.highest
 	if c.calm, c.reach = 0, 0; !c.overload.proven {
 		c.limit = max(c.limit, c.best) // a probe downward could cause a refusal
-		c.reach = int(min(1.5*float64(c.limit)+5, safe, c.belief.knee(0.75)))
+		c.reach = int(min(1.3*float64(c.limit)+5, safe, c.belief.knee(0.75)))
 	}
 	if c.proven = c.limit; float64(c.limit) > 1.15*math.Ceil(seen) {
 		c.proven = c.bound(int(math.Ceil(seen)))
@@ -142,38 +144,40 @@ func (c *controller) learn(r *round) sample {
 	// Until an overload is proven, the capacity is thought as likely to cover the demand as not.
 	var fresh *[knees]float64
 	if !c.overload.proven || c.belief == nil {
-		fresh = kneesAround(max(c.gauge.demand()+o.cost+0.35, o.level))
+		fresh = kneesAround(max(c.gauge.demand()+o.cost+0.25, o.level))
 	}
 	if c.belief == nil {
-		c.belief, c.around = newBelief(o, fresh), o.level
+		c.belief, c.trail.around = newBelief(o, fresh), o.level
 	} else {
-		// When a limit fills after a calm, the likeliest cause is that calls take longer.
-		c.belief = c.belief.after(o, change{c.unseen, min(resizeChance*c.unseen, 0.3), min(retimeChance*(15*c.unseen-14), 0.5), fresh})
+		c.belief = c.belief.after(o, change{
+			rounds: c.unseen,
+			resize: min(resizeChance*c.unseen, 0.3),
+			// When a limit fills after a calm, the likeliest cause is that calls take longer.
+			retime: min(retimeChance*(15*c.unseen-14), 0.5),
+			knees:  fresh,
+			former: c.trail.former(o.level),
+		})
 	}
 	c.unseen, c.usual = 0, math.Exp(c.belief.cost(o.level))
-	c.around = o.level + min(max(0.7*(c.around-o.level), -0.3), 0.3)
-
-	moved := math.Abs(o.level - c.home)
-	if c.stayed++; moved > 0.3 || moved > 0.12 && c.limit > c.best {
-		c.home, c.stayed = o.level, 0
-	}
+	c.trail.note(o.level, c.limit > c.best, c.overload.proven)
 	return o
 }
 
 func (c *controller) terms(r *round) terms {
-	t := terms{price: priceWithout, bearable: bearableWithout, deadline: math.Inf(1), around: c.around, up: 1.5, down: 1.6}
-	if r.allowed.n > r.calls()/2 {
-		// A missed call may leave work behind that no round sees.
-		t.price, t.bearable = priceWithDeadline+c.gauge.lateShare/6, bearableWithDeadline
-		headroom := 1.05
-		if c.overload.proven { // the more the calls vary, the further their mean must stay from the deadline
-			headroom += 3 * min(c.gauge.spread, 0.5)
-		}
-		t.deadline = math.Log(max(r.allowed.mean(), 1)/headroom) - c.gauge.soundShare()
+	t := terms{
+		price: priceWithout, bearable: bearableWithout, deadline: math.Inf(1), overloaded: c.overload.proven,
+		around: c.trail.around, horizon: c.trail.horizon(), up: 1.6, down: 1.6,
 	}
-	// What has long stayed the same will likely last, and so is worth more to know.
-	if t.horizon = 3.5 * (1 + min(c.stayed/24, 8)); !c.overload.proven {
-		t.horizon, t.up = 6*t.horizon, 3
+	headroom := 1.05
+	if t.overloaded { // the more the calls vary, the further their mean must stay from the deadline
+		headroom += 2 * min(c.gauge.spread, 0.5)
+	} else { // a probe may yet avoid every refusal
+		t.horizon, t.up = 5.5*t.horizon, 3
+	}
+	if r.allowed.n > r.calls()/2 {
+		t.price, t.bearable = priceWithDeadline, bearableWithDeadline
+		t.deadline = math.Log(max(r.allowed.mean(), 1)/headroom) + c.gauge.waste()
+		t.latePrice = 1.2 * c.gauge.evenness // even calls miss a deadline all together
 	}
 	return t
 }
@@ -185,7 +189,7 @@ func (c *controller) usefulRise(r *round, o sample, seen, need float64) float64 
 	step := max(2.75*seen+min(seen, 5), min(need/10, 10*seen))
 	// There is no use in a limit that the callers cannot fill.
 	rate := max(math.Exp(c.gauge.demand()), r.offered/max(r.elapsed, 1))
-	filled := rate * math.Exp(c.gauge.soundShare()) * max(math.Exp(o.cost), c.usual)
+	filled := rate * math.Exp(c.gauge.yield()) * max(math.Exp(o.cost), c.usual)
 	return min(step, max(1.4*filled+2*math.Sqrt(filled), 1.1*seen)+1)
 }
 
@@ -197,6 +201,10 @@ func (c *controller) safeRise(r *round, o sample, seen float64) float64 {
 	case r.late > 0.45*r.calls():
 		return seen
 	}
-	spare := max(r.allowed.mean()/max(r.latency.mean(), math.Exp(o.cost+c.gauge.soundShare()), 1)-1, 0)
-	return seen*(1.2+5*spare*spare) + 1
+	spare := max(r.allowed.mean()/max(r.latency.mean(), math.Exp(o.cost-c.gauge.waste()), 1)-1, 0)
+	rise := 1.2 + 5*spare*spare
+	if c.overload.proven { // the knee is near, and past it latency rises with the limit
+		rise = min(rise, 1.15+1.4*spare)
+	}
+	return seen*rise + 1
 }

@@ -32,6 +32,24 @@ func TestControllerFindsTheKnee(t *testing.T) {
 	}
 }
 
+func TestRecoveryDoesNotRepeatTheCollapse(t *testing.T) {
+	c := newController(1, 100_000)
+	c.limit, c.best, c.alarm.recovering = 1, 20, true
+	for rounds := 0; c.alarm.recovering; rounds++ {
+		if rounds == 10 {
+			t.Fatalf("still recovering, at a limit of %d on the way to %d", c.limit, c.best)
+		}
+		r := steadyRound(c.limit, 2)
+		if c.limit > 2 {
+			r.late, r.good = r.calls(), moments{}
+		}
+		c, _ = c.next(&r)
+	}
+	if c.limit != 2 {
+		t.Errorf("recovered to %d, want 2", c.limit)
+	}
+}
+
 func TestControllerOnAnyRounds(t *testing.T) {
 	for seed := range uint64(50) {
 		rng := rand.New(rand.NewPCG(seed, 0))
@@ -43,6 +61,7 @@ func TestControllerOnAnyRounds(t *testing.T) {
 			r.load = r.elapsed * float64(c.limit) * (0.5 + rng.Float64())
 			r.busy = r.load * rng.Float64()
 			r.haunted, r.entered, r.lived = r.load*rng.Float64(), some(1e4), some(1e14)
+			r.wasted, r.lately = some(1e11), some(1e10)
 			goodShare := 2 * rng.Float64()
 			for range 1 + int(some(100)) {
 				r.latency.add(some(1e10))

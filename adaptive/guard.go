@@ -42,12 +42,18 @@ func (c *controller) hitWall(limit int) Reason {
 type alarm struct {
 	ruin       float64 // grows while nine calls in ten fail, or three in four are late
 	recovering bool    // the limit is held under the best one, while abandoned work drains
+	regained   bool    // and it has been raised since the last cut
 }
 
 func (a *alarm) note(r *round, limit int) {
+	// A full service may turn away any number of calls at once, and still serve as many as ever.
+	failed := r.failed.n
+	if r.lately > 0 {
+		failed = min(failed, 2*float64(limit)*r.elapsed/r.lately)
+	}
 	// The stragglers of a burst that has ended are no sign of a collapse.
 	if a.recovering || r.waiting > 0 || r.pressure() > 0.75 || r.fills(limit) {
-		a.ruin = max(a.ruin+r.failed.n+lateRuin*(r.late+r.cutOff/2)-8*r.good.n, 0)
+		a.ruin = max(a.ruin+failed+lateRuin*(r.late+r.cutOff/2)-8*r.good.n, 0)
 	}
 }
 
@@ -66,6 +72,8 @@ func (c *controller) cut(r *round) Reason {
 		why = Failures
 	}
 	switch {
+	case c.alarm.regained: // the way back led into a second collapse
+		c.best = c.bound(min(c.best, c.limit*2/3))
 	case c.alarm.recovering:
 	case why == Failures:
 		c.best = c.bound(c.limit * 55 / 100)
@@ -73,7 +81,7 @@ func (c *controller) cut(r *round) Reason {
 		c.search(r)
 		c.best = c.bound(min(c.best, int(math.Exp(c.gauge.last.level))))
 	}
-	c.set(level / 3)
+	c.set(level / 4)
 	c.alarm, c.overload.proven, c.reach = alarm{recovering: true}, true, 0
 	return why
 }
@@ -84,6 +92,7 @@ func (c *controller) regain(r *round) Reason {
 		return Start
 	}
 	c.set(min(3*c.limit, c.best))
-	c.alarm, c.unseen = alarm{recovering: c.limit < c.best}, 0
+	short := c.limit < c.best
+	c.alarm, c.unseen = alarm{recovering: short, regained: short}, 0
 	return Demand
 }

@@ -67,13 +67,13 @@ func (m *meter) fade(dt float64) float64 {
 	return stayed
 }
 
-// haunt adds a ghost. When even one call at a time keeps timing out, abandoned work may be piling up
-// faster than it drains, so each ghost stays longer than the last.
-func (m *meter) haunt(allowed float64) {
+// haunt adds a ghost for a call of about the given length. When even one call at a time keeps timing out,
+// abandoned work may be piling up faster than it drains, so each ghost stays longer than the last.
+func (m *meter) haunt(length float64) {
 	if m.misses++; m.inFlight > 0 {
 		m.misses = 0
 	}
-	m.ghosts, m.fading = m.ghosts+1, max(allowed, 1)*(0.4+1.5*float64(min(max(m.misses-3, 0), 8)))
+	m.ghosts, m.fading = m.ghosts+1, max(length, 1)*(0.33+1.5*float64(min(max(m.misses-3, 0), 8)))
 }
 
 func (m *meter) begin(s *slot) {
@@ -91,7 +91,7 @@ func (m *meter) answer(s *slot, failed bool) {
 	took, allowed, over := float64(m.now-s.start), float64(s.deadline-s.arrived), float64(m.now-s.deadline)
 	givenUp := failed && over >= 0 && over < took/16
 	if givenUp {
-		m.haunt(allowed)
+		m.haunt(min(max(took, 2*m.recent), allowed))
 	} else {
 		m.misses = 0
 	}
@@ -111,6 +111,7 @@ func (m *meter) answer(s *slot, failed bool) {
 		m.cutOff++
 	case failed && !missed:
 		m.failed.add(s.level)
+		m.wasted += took
 	default: // in time, or as quick as usual after a long wait in the queue
 		m.good.add(s.level)
 		m.successes = min(m.successes+1, max(m.peak, idleRound))
@@ -142,10 +143,14 @@ func (m *meter) due(c *controller) bool {
 	}
 	size, spread := max(peak, minRound), min(c.gauge.spread, 2)
 	if c.belief != nil {
-		size = max(size, 6+6*spread)
+		size = max(size, 6.5+3.3*spread)
 	}
 	if c.overload.proven { // long calls and abandoned work are slow to show what a limit does
-		size = max(size, peak*(1+0.2*spread+5*min(c.gauge.lateShare, 0.25)))
+		size = max(size, peak*(1+0.28*spread+7.5*min(c.gauge.lateShare, 0.25)))
+	}
+	// A round that is far slower than expected need not run to its end. The first few set the expectation.
+	if c.gauge.samples >= 3 && calls >= max(0.3*size, 10) && m.pace(c) > 2.1 {
+		return true
 	}
 	// Quick failures are no sign that the slots have turned over.
 	return calls-m.failed.n >= size || calls >= size && m.elapsed >= m.recent && m.latency.sum >= m.busy/2

@@ -10,6 +10,8 @@ type overload struct {
 	evidence float64 // the logarithm of the odds against the service serving them all
 }
 
+func (o *overload) suspected() bool { return o.proven || o.evidence > 0 }
+
 func (o *overload) count(r *round) { o.backlog = max(o.backlog+r.offered-r.calls(), 0) }
 
 // weigh takes in a round at a full limit. chance is the probability that some limit would serve every caller.
@@ -17,8 +19,8 @@ func (o *overload) weigh(r *round, limit int, chance float64, climbing bool) {
 	switch o.count(r); {
 	case climbing || o.backlog == 0:
 		o.backlog, o.evidence = 0, 0
-	case o.backlog > float64(2*limit+36):
+	case o.backlog > float64(2*limit+44):
 		o.evidence -= math.Log(min(max(chance, 1e-9), 0.85))
 	}
-	o.proven = o.proven || o.evidence > 4
+	o.proven = o.proven || o.evidence > 5
 }

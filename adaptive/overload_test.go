@@ -53,6 +53,7 @@ func TestGoodputNearTheBestFixedLimit(t *testing.T) {
 		"abandoned work":     {Kind: sim.Shared, Capacity: 30, Spread: sim.Exponential, Load: 3, Deadline: 4, Timeout: sim.Abandon},
 		"capacity 2, thrash": {Kind: sim.Thrash, Shape: 1, Capacity: 2, Load: 5, Deadline: 4, Timeout: sim.Abandon, Length: 1500},
 		"unrelated errors":   {Kind: sim.Pool, Capacity: 20, Load: 2, Deadline: 10, Errors: 0.2},
+		"overload in bursts": {Kind: sim.Pool, Capacity: 30, Load: 1.2, Bursty: true, Deadline: 10},
 	}
 	for name, s := range scenarios {
 		good := play(t, &s).Good()
@@ -66,6 +67,28 @@ func TestGoodputNearTheBestFixedLimit(t *testing.T) {
 	}
 	if mean := math.Exp(logs / float64(len(scenarios))); mean < 0.95 {
 		t.Errorf("geometric mean %.3f, want 0.95", mean)
+	}
+}
+
+// Chance decides these runs more than others, so each is played many times.
+func TestChanceDoesNotTrapTheLimit(t *testing.T) {
+	for name, c := range map[string]struct {
+		want float64
+		sim.Scenario
+	}{
+		"batches late by chance": {0.8, sim.Scenario{Kind: sim.Batch, Shape: 0.8, Capacity: 20, Load: 2, Deadline: 2.5, Timeout: sim.Cancel}},
+		"errors a round later":   {0.9, sim.Scenario{Kind: sim.Brittle, Capacity: 30, Spread: sim.Pareto, Load: 3, Deadline: 30, Length: 250}},
+		"many quick failures":    {0.87, sim.Scenario{Kind: sim.FailFast, Capacity: 10, Spread: sim.Exponential, Load: 10, Deadline: 2.5, Timeout: sim.Abandon, Length: 250}},
+	} {
+		good, best := 0, 0
+		for c.Seed = range 8 {
+			good += play(t, &c.Scenario).Good()
+			_, fixed := c.BestFixed()
+			best += fixed
+		}
+		if score := float64(good) / float64(best); score < c.want {
+			t.Errorf("%s: goodput is %.2f of that at the best fixed limits, want %.2f", name, score, c.want)
+		}
 	}
 }
 

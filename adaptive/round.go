@@ -17,12 +17,14 @@ type round struct {
 	offered float64 // calls that arrived
 	refused float64
 	waiting float64 // calls in the queue at the end
+	lately  float64 // the recent latency of a success; 0 before the first
 	stalled bool    // it ended with every slot held by a stream that had begun
 
 	latency moments // of every call answered, however it went
 	allowed moments // the time that those with a deadline had in all
 	late    float64 // how many missed it
 	cutOff  float64 // and how many more did so because the queue had taken their time
+	wasted  float64 // the summed latency of the other failures
 
 	// Of the calls answered: the number in flight when each began, and that number integrated over each one's life.
 	entered, lived float64
@@ -46,6 +48,7 @@ func (m *moments) variance() float64 { return max(m.squares/max(m.n, 1)-m.mean()
 func (r *round) add(o *round) {
 	r.late += o.late
 	r.cutOff += o.cutOff
+	r.wasted += o.wasted
 	r.latency.merge(o.latency)
 	r.admitted.merge(o.admitted)
 	r.good.merge(o.good)
@@ -62,6 +65,13 @@ func (r *round) soundShare() float64 {
 	return math.Log(sound / (sound + r.failed.n))
 }
 
+// waste is the logarithm of the calls that used the service's time, over those of them that did not fail.
+// A quick failure uses little, and counts for as little.
+func (r *round) waste() float64 {
+	sound := r.good.n + r.missed() + 1
+	return math.Log1p(min(r.failed.n/sound, 1.5*r.wasted/max(r.latency.sum-r.wasted, 1)))
+}
+
 func (r *round) mostlyMissed() bool { return r.missed() > 0.6*r.calls()+1 }
 
 // oftenLate reports whether over a quarter of the calls were late, beyond chance.
@@ -73,12 +83,14 @@ func (r *round) level() float64 { return max(r.load/max(r.elapsed, 1), 0.01) }
 // feltLevel is the logarithm of the level that the answered calls met. Calls that share a processor feel
 // the level throughout their life, and those in a queue the level when they joined.
 func (r *round) feltLevel() float64 {
-	entered := math.Log(max(r.entered/r.calls(), 1))
 	if r.latency.sum == 0 {
-		return entered
+		return r.entryLevel()
 	}
-	return 0.2*entered + 0.8*math.Log(max(r.lived/r.latency.sum, 1))
+	return 0.2*r.entryLevel() + 0.8*math.Log(max(r.lived/r.latency.sum, 1))
 }
+
+// entryLevel is the logarithm of the level at which the answered calls began.
+func (r *round) entryLevel() float64 { return math.Log(max(r.entered/r.calls(), 1)) }
 
 // pressure is the number of calls that arrived for each one answered.
 func (r *round) pressure() float64 { return r.offered / r.calls() }

@@ -15,15 +15,17 @@ type shape struct {
 	fixed float64 // share of the cost at the knee that a lone call pays too
 	slope float64 // past the knee: 1 if the output stays level, less if it still creeps up
 	fall  float64 // past the knee: how fast the output falls
+	cliff float64 // just past the knee: how far it drops at once
 }
 
 var shapes = [...]shape{
-	{prior: 0.33, fixed: 1, slope: 1},    // workers, or processors that are shared
-	{prior: 0.06, fixed: 1, slope: 0.87}, // the same, where deadlines cut the longest calls short
+	{prior: 0.315, fixed: 1, slope: 1},   // workers, or processors that are shared
+	{prior: 0.05, fixed: 1, slope: 0.87}, // the same, where deadlines cut the longest calls short
 
 	{prior: 0.12, fixed: 1, slope: 1, fall: 0.3}, // thrashing
 	{prior: 0.12, fixed: 1, slope: 1, fall: 1},
 	{prior: 0.05, fixed: 1, slope: 1, fall: 2.5},
+	{prior: 0.025, fixed: 1, slope: 1, cliff: 0.8}, // memory that runs out
 
 	{prior: 0.16, fixed: 0.7, slope: 1}, // batches, which slow down as they grow
 	{prior: 0.13, fixed: 0.35, slope: 1},
@@ -35,7 +37,7 @@ func (s shape) slowdown(use float64) float64 {
 	if use < 1 {
 		return math.Log1p((1/s.fixed - 1) * use)
 	}
-	return s.slope*math.Log(use) + math.Log1p(s.fall*(use-1)) - math.Log(s.fixed)
+	return s.slope*math.Log(use) + math.Log1p(s.fall*(use-1)) + s.cliff*min(10*(use-1), 1) - math.Log(s.fixed)
 }
 
 // slowdowns is a table of each shape, with its knee in the middle.

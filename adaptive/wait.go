@@ -14,8 +14,10 @@ var (
 	ErrTimeout    = fmt.Errorf("%w: no slot came free in time", ErrOverloaded)
 )
 
-// maxWaiters caps the queue whatever the limit.
-const maxWaiters = 100_000
+const (
+	maxWaiters = 100_000 // caps the queue whatever the limit
+	lastChance = 2       // usual latencies before its deadline at which a call can wait no longer
+)
 
 // RetryAfter suggests how long a refused caller should stay away: the time to clear the calls now in
 // flight and waiting, or a second while that is unknown. It is a hint, not a promise of admission.
@@ -64,7 +66,7 @@ func (l *Limiter) review(w *waiter) time.Duration {
 	m := &l.meter
 	left := l.patience(w) - (m.now - w.arrived)
 	// The limit gives way early enough for the call to finish in time.
-	switch spare := min(left, w.deadline-m.now-scale(m.typical(), 1.5)); {
+	switch spare := min(left, w.deadline-m.now-scale(m.typical(), lastChance)); {
 	case w.lane == nil:
 	case spare <= 0 && l.givesWay(w):
 		l.queue.remove(w)
@@ -112,14 +114,14 @@ func (l *Limiter) shedding() bool {
 func (l *Limiter) givesWay(w *waiter) bool {
 	m, c := &l.meter, &l.control
 	return m.inFlight < min(c.reach, c.highest) && w.deadline-w.arrived > m.typical() &&
-		m.late <= m.good.n/2 && (c.belief == nil || m.pace(c) <= 1.25)
+		m.missed() <= m.good.n/2 && (c.belief == nil || m.pace(c) <= 1.25)
 }
 
 // stale reports whether w has waited so long that a newer call would make better use of a slot.
 func (l *Limiter) stale(w *waiter) bool {
 	now := l.meter.now
-	return l.shedding() || w.deadline-now <= scale(l.meter.typical(), 2) ||
-		l.control.overload.proven && now-w.arrived > l.turns(1.5, 8)
+	return l.shedding() || w.deadline-now <= scale(l.meter.typical(), lastChance) ||
+		l.control.overload.suspected() && now-w.arrived > l.turns(1.5, 8)
 }
 
 // room is the number of calls that may wait.
@@ -127,7 +129,7 @@ func (l *Limiter) room() int {
 	switch limit := l.control.limit; {
 	case !l.control.overload.proven:
 		return min(4*limit+8192, maxWaiters)
-	case l.shedding():
+	case l.shedding() && l.control.gusty == 0:
 		return min(limit+16, maxWaiters)
 	default:
 		return min(4*limit+64, maxWaiters)
@@ -137,16 +139,23 @@ func (l *Limiter) room() int {
 // patience is how long w may wait in all.
 func (l *Limiter) patience(w *waiter) time.Duration {
 	typical := l.meter.typical()
-	d := min(l.maxWait, w.deadline-w.arrived-typical)
+	spare := w.deadline - w.arrived - typical
 	switch {
 	case typical == 0:
-		return min(d, (w.deadline-w.arrived)/2)
+		spare /= 2
 	case !l.control.overload.proven:
-		return d
 	case l.shedding():
-		return min(d, l.turns(1, 8))
+		// Fresh calls are plenty, so none need take a risk. Some wait is left, for priorities and keys to act on.
+		spare = max(spare-scale(typical, l.control.gauge.margin()), spare/4)
+		times := 1.0
+		if l.control.gusty > 0 && w.deadline != never { // the next lull may serve it
+			times = 7
+		}
+		spare = min(spare, l.turns(times, 8))
+	default:
+		spare = min(spare, l.turns(8, 64))
 	}
-	return min(d, l.turns(8, 64))
+	return min(spare, l.maxWait)
 }
 
 // turns is the time for the service to turn over all its slots some times, and then finish some calls.

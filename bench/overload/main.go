@@ -22,7 +22,7 @@ import (
 )
 
 func main() {
-	seed := flag.Uint64("seed", 600, "draws the scenarios")
+	seed := flag.Uint64("seed", 700, "draws the scenarios")
 	n := flag.Int("n", 140, "number of scenarios")
 	capacity := flag.Int("capacity", 1000, "largest capacity")
 	longer := flag.Float64("longer", 1, "multiplies the length of every run")

@@ -21,6 +21,11 @@ func heavyTail(s loadsim.Scenario) bool {
 	return s.Spread == loadsim.Heavy || s.Spread == loadsim.Pareto
 }
 
+// culled reports whether a fixed limit can gain by slowing the server until its long calls time out.
+func culled(s loadsim.Scenario) bool {
+	return s.Spread == loadsim.Heavy && s.Deadline > 0 && s.Timeout == loadsim.Cancel
+}
+
 func groups() []group {
 	all := []group{{"all", func(loadsim.Scenario) bool { return true }}}
 	for _, kind := range loadsim.Kinds() {
@@ -29,6 +34,8 @@ func groups() []group {
 	return append(all,
 		group{"heavy tail", heavyTail},
 		group{"no heavy tail", func(s loadsim.Scenario) bool { return !heavyTail(s) }},
+		group{"log-normal tail, stopped at the deadline", culled},
+		group{"all but those", func(s loadsim.Scenario) bool { return !culled(s) }},
 		group{"capacity 10 to 40", func(s loadsim.Scenario) bool { return s.Capacity >= 10 && s.Capacity <= 40 }},
 	)
 }
