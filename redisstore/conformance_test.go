@@ -86,3 +86,45 @@ func TestIsExact(t *testing.T) {
 	client := connect(t, testenv.NewRedis(t).Addr)
 	storetest.RunExact(t, func(t *testing.T) storetest.Clocked { return clocked(t, client) })
 }
+
+// aged makes every limit as old as it is told, on the test's clock.
+type aged struct {
+	*redisstore.Store
+	age time.Duration
+}
+
+func (a *aged) Decide(ctx context.Context, entries []weir.Entry, hold bool) (weir.Holding, error) {
+	for i := range entries {
+		entries[i].LimitSince = time.Now().Add(-a.age)
+	}
+	return a.Store.Decide(ctx, entries, hold)
+}
+
+// A key converts at its next call, as of the change. By then the window of the change may be over.
+func TestUseEndsWithTheDayOnWhichTheCalendarChanged(t *testing.T) {
+	client := connect(t, testenv.NewRedis(t).Addr)
+	clock, month := clocked(t, client), time.Date(2100, time.March, 1, 0, 0, 0, 0, time.UTC)
+	store := &aged{Store: newStore(t, client, patient(), redisstore.WithClockInKey())}
+	k, err := weir.NewKeyed("plan", weir.FixedWindow(weir.PerMonth(10)), weir.WithStore(store))
+	must(t, err)
+	visits := []struct {
+		at        time.Duration
+		remaining int64
+	}{{23 * time.Hour, 1}, {24 * time.Hour, 5}, {30 * time.Hour, 5}, {100 * time.Hour, 5}}
+
+	clock.Set(month)
+	for _, v := range visits {
+		_, err := k.Take(t.Context(), v.at.String(), 4)
+		must(t, err)
+	}
+	const changed = time.Hour
+	must(t, k.SetLimit(weir.FixedWindow(weir.PerDay(5)).In(time.UTC)))
+	for _, v := range visits {
+		clock.Set(month.Add(v.at))
+		store.age = v.at - changed
+		d, err := k.Take(t.Context(), v.at.String(), 0)
+		if must(t, err); d.Remaining != v.remaining {
+			t.Errorf("%v into the month: %d remain, want %d", v.at, d.Remaining, v.remaining)
+		}
+	}
+}

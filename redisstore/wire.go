@@ -18,7 +18,7 @@ import (
 //	ops     deadline, process id (8 bytes), op...
 //	op      code (1), key's number (2), limit's number (2), cost, limit's age or -1 for a claim's own
 //	        and if detailed: held, ahead, late, longest delay, flags (1: first, 2: the call is a hold), hold id (8)
-//	limit   as it is stored; for a calendar window, then a time and the two ends after it
+//	limit   as it is stored; for a calendar window, then the start of a recent window and the two ends after it
 //	reply   the server's time, then unless the deadline has passed, an answer for each op
 //	answer  status (1), remaining, retry after, reset after, delay
 
@@ -142,8 +142,12 @@ func encodeLimit(limit weir.Limit, now time.Time) []byte {
 	b := append(make([]byte, 0, 52), formatVersion, byte(limit.Algorithm()))
 	b = appendUint(appendUint(appendUint(appendUint(b, count, 7), period, 7), limit.Burst(), 6), extra, 6)
 	if limit.Zone() != nil { // Lua has no calendar
-		from := now.Add(-time.Hour)
+		recently := now.Add(-time.Hour)
+		from := limit.WindowEnd(recently.Add(-2 * limit.Rate().Period))
 		first := limit.WindowEnd(from)
+		for !first.After(recently) {
+			from, first = first, limit.WindowEnd(first)
+		}
 		b = appendNumbers(b, from.UnixMicro(), first.UnixMicro(), limit.WindowEnd(first).UnixMicro())
 	}
 	return b

@@ -73,7 +73,8 @@ end
 -- A fixed window has used a, and ends at b.
 local function fixed()
   local function ending(r, t)
-    if r.ends then return r.ends[t < r.ends[1] and 1 or 2] end
+    -- A change of limit may be older than the calendar. Its window is then over at the calendar's start.
+    if r.ends then return r.ends[t < r.ends[1] and 1 or t < r.ends[2] and 2 or 3] end
     return t - t % r.period + r.period
   end
 

@@ -6,7 +6,7 @@ for i = 2, #ARGV do
   local r = parseRule(ARGV[i]:sub(1, 28))
   if #ARGV[i] > 28 then
     local from, first, second = unpack('<ddd', ARGV[i], 29)
-    r.ends, r.stale = {first, second}, now < from or now >= second
+    r.ends, r.stale = {from, first, second}, now < from or now >= second
   end
   rules[i - 1] = r
 end
