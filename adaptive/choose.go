@@ -13,7 +13,8 @@ const (
 	bearableWithout      = 0.9  // about two and a half times
 	unbearablePrice      = 0.72
 
-	unlikely = 0.0003 // guesses below this weight have no say
+	unlikely   = 0.0003 // guesses below this weight have no say
+	probeRatio = 1.6    // how far from the best limit a probe usually may go
 )
 
 // The terms on which a limit is chosen.
@@ -26,7 +27,7 @@ type terms struct {
 	lowest, highest int
 	around          float64 // the level of the latest samples
 	horizon         float64 // rounds for which a gain that a probe finds would be kept
-	up, down        float64 // the furthest probes, as ratios to the best limit
+	up              float64 // the highest probe, as a ratio to the best limit
 }
 
 // A voice is a guess that has a say.
@@ -70,7 +71,7 @@ func (b *belief) choose(t *terms) (best, try int) {
 	}
 
 	top = math.Inf(-1)
-	least, most := min(float64(best)/t.down, float64(best-1)), float64(best)*t.up+1
+	least, most := min(float64(best)/probeRatio, float64(best-1)), float64(best)*t.up+1
 	for _, o := range options {
 		if worth := o.mean + t.horizon*o.hope; worth > top && least <= float64(o.limit) && float64(o.limit) <= most {
 			top, try = worth, o.limit

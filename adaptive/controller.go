@@ -166,7 +166,7 @@ func (c *controller) learn(r *round) sample {
 func (c *controller) terms(r *round) terms {
 	t := terms{
 		price: priceWithout, bearable: bearableWithout, deadline: math.Inf(1), overloaded: c.overload.proven,
-		around: c.trail.around, horizon: c.trail.horizon(), up: 1.6, down: 1.6,
+		around: c.trail.around, horizon: c.trail.horizon(), up: probeRatio,
 	}
 	headroom := 1.05
 	if t.overloaded { // the more the calls vary, the further their mean must stay from the deadline
@@ -177,7 +177,7 @@ func (c *controller) terms(r *round) terms {
 	if r.allowed.n > r.calls()/2 {
 		t.price, t.bearable = priceWithDeadline, bearableWithDeadline
 		t.deadline = math.Log(max(r.allowed.mean(), 1)/headroom) + c.gauge.waste()
-		t.latePrice = 1.2 * c.gauge.evenness // even calls miss a deadline all together
+		t.latePrice = 1.2 * c.gauge.evenness() // even calls miss a deadline all together
 	}
 	return t
 }

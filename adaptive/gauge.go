@@ -7,7 +7,6 @@ type gauge struct {
 	recent round // the last few rounds
 
 	spread, spreadCalls float64 // of latency, and the calls behind that
-	evenness            float64 // near 1 if all calls take the same time, and 0 if they vary widely
 	offered, elapsed    float64 // the demand of late
 	lateShare           float64
 	missedShare         float64 // of the last sample
@@ -33,13 +32,15 @@ func (g *gauge) note(r *round) {
 	spread := r.spread()
 	g.spreadCalls = min(g.spreadCalls+n, max(350, 3*n))
 	g.spread += (spread*(1+(1+spread)/n) - g.spread) * n / g.spreadCalls // a few calls understate it
-	g.evenness = 0.9 * max(1-1.7*math.Sqrt(g.spread), 0)
 
 	if g.offered > 100 {
 		g.offered, g.elapsed = g.offered/2, g.elapsed/2
 	}
 	g.offered, g.elapsed = g.offered+r.offered, g.elapsed+r.elapsed
 }
+
+// evenness is near 1 if all calls take the same time, and 0 if they vary widely.
+func (g *gauge) evenness() float64 { return 0.9 * max(1-1.7*math.Sqrt(g.spread), 0) }
 
 // demand is the logarithm of the calls that arrive in a nanosecond.
 func (g *gauge) demand() float64 { return math.Log(max(g.offered, 1) / max(g.elapsed, 1)) }
@@ -62,7 +63,7 @@ func (g *gauge) sample(r *round, b *belief) sample {
 	spent := uneven*r.busy + (1-uneven)*r.latency.sum + r.haunted
 	// A missed deadline hides how long the call would have taken, so misses count only so far.
 	// An even call was nearly done, so a batch that is late by chance is no sign of a collapse.
-	n, good := r.calls(), max(r.good.n+g.evenness*r.missed(), (r.good.n+r.missed())/5, 0.5)
+	n, good := r.calls(), max(r.good.n+g.evenness()*r.missed(), (r.good.n+r.missed())/5, 0.5)
 	o := sample{
 		level:    uneven*math.Log(r.level()) + (1-uneven)*r.feltLevel(),
 		cost:     math.Log(max(spent, 1)/good) + failurePrice*r.waste(),
@@ -92,21 +93,22 @@ func (g *gauge) sample(r *round, b *belief) sample {
 // Each would make a rise look better than it is, and a cut worse.
 func (g *gauge) allowForLag(o *sample, r *round) {
 	// With a heavy tail, new calls are mostly short and those that remain are long.
-	rise := min(max(o.level-r.entryLevel(), -1), 1)
+	entry := r.entryLevel()
+	rise := min(max(o.level-entry, -1), 1)
 	o.cost += 1.2 * rise * max(g.spread-1, 0) / (g.spread + 1)
 
 	// A failure is the work of the level that the call met on entry.
-	o.level += min(1.5*r.waste(), 1) * (r.entryLevel() - o.level)
+	o.level += min(1.5*r.waste(), 1) * (entry - o.level)
 
 	// Abandoned work takes a few rounds to pile up.
 	if g.samples == 0 {
 		g.lagging = o.level
 	}
 	rise = min(max(o.level-g.lagging, -0.7), 0.7)
-	o.cost += 1.2 * rise * max(g.lateShare-0.05, 0) * (1 - g.evenness)
+	o.cost += 1.2 * rise * max(g.lateShare-0.05, 0) * (1 - g.evenness())
 	g.lagging += (o.level - g.lagging) / 3.5
 }
 
 // margin is the share of the usual latency that a call needs to spare, if it is to be sure of its deadline.
 // Uneven calls get none, since a little more time saves few of them.
-func (g *gauge) margin() float64 { return 4 * g.evenness * math.Sqrt(g.spread+g.wobble) }
+func (g *gauge) margin() float64 { return 4 * g.evenness() * math.Sqrt(g.spread+g.wobble) }

@@ -29,7 +29,6 @@ local function viewOf(s, r)
     local refused = refusal and refusal.text == r.text
     old.algo.advance(view, old, max(s.now, refused and refusal.at or now))
     r.algo.convert(view, r, old)
-    if refused and r.ends then view.b = refusal.freshAt end -- r's calendar does not reach back
   end
   return view
 end
